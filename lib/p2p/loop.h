@@ -88,7 +88,7 @@ static ALWAYS_INLINE int loop_ping_pong(struct p2p_bench *p2p, struct batch *bat
     return requests_wait(&p2p->sends, 0);
 }
 
-/* The leader times whole operations, one at a time. */
+/* The leader times whole operations, one at a time. It records each while the next is in flight. */
 static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *batch,
                                          struct histogram *ticks, start_hook *start)
 {
@@ -99,22 +99,28 @@ static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *ba
 
     batch->start = clock_ns();
     uint64_t began = clock_ticks();
+    uint64_t took = 0;
     uint64_t sum = 0;
-    for (uint64_t left = batch->count; left > 0; left--) {
+    const uint64_t count = batch->count;
+    for (uint64_t done = 0; done < count; done++) {
         ucs_status_ptr_t posted = start(p2p, 0, &p2p->send_params);
+        if (likely(done > 0))
+            histogram_add_bucket(ticks, took);
         if (unlikely(posted != NULL) &&
             (requests_add(&p2p->sends, posted) != 0 || requests_wait(&p2p->sends, 0) != 0))
             return -1;
         const uint64_t ended = clock_ticks();
-        histogram_add_bucket(ticks, ended - began);
         worker_set_progress(&p2p->worker, ended);
-        sum += ended - began;
+        took = ended - began;
+        sum += took;
         began = ended;
         if (unlikely(loop_rest(p2p, &began) != 0))
             return -1;
     }
     batch->end = clock_ns();
-    loop_close_histogram(ticks, batch->count, sum);
+    if (count > 0)
+        histogram_add_bucket(ticks, took);
+    loop_close_histogram(ticks, count, sum);
     return 0;
 }
 
@@ -130,11 +136,7 @@ static inline int loop_drain(struct requests *group, uint64_t count, struct mark
     return 0;
 }
 
-/*
- * Starts `count` operations, a window at a time, and waits for the last. `marks` is NULL for
- * messages. While UCX holds one message back it queues all later ones, which is slower than
- * sending them at once. So the loop polls as soon as that happens.
- */
+/* Starts `count` operations, a window at a time, and waits for the last. `marks` may be NULL. */
 static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_hook *start,
                                    struct marks *marks)
 {
@@ -152,11 +154,7 @@ static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_
             ucs_status_ptr_t posted = start(p2p, 0, &p2p->send_params);
             if (likely(posted == NULL))
                 continue;
-            if (requests_add(&p2p->sends, posted) != 0)
-                return -1;
-            if (marks == NULL)
-                worker_poll(&p2p->worker);
-            if (requests_wait(&p2p->sends, allowed) != 0)
+            if (requests_add(&p2p->sends, posted) != 0 || requests_wait(&p2p->sends, allowed) != 0)
                 return -1;
         }
         worker_poll(&p2p->worker);
@@ -165,6 +163,25 @@ static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_
             marks_note(marks, started - (uint64_t)p2p->sends.pending);
     }
     return loop_drain(&p2p->sends, count, marks);
+}
+
+/*
+ * Waits until no more than `allowed` receives are pending. A receiver that has caught up would read
+ * the cache line that the sender is writing, and slow it down. So after a poll that finds only a
+ * few messages, it lets the sender get ahead.
+ */
+static ALWAYS_INLINE int loop_await_receives(struct p2p_bench *p2p, int64_t allowed)
+{
+    uint32_t idle = 0;
+    for (int64_t before = 0; (before = p2p->receives.pending) > allowed;) {
+        if (unlikely(worker_step(&p2p->worker, &idle, true) != 0))
+            return -1;
+        const int64_t arrived = before - p2p->receives.pending;
+        if (arrived > 0 && arrived < P2P_BENCH_FEW_MESSAGES && p2p->back_off_ticks > 0)
+            for (const uint64_t began = clock_ticks(); clock_ticks() - began < p2p->back_off_ticks;)
+                continue;
+    }
+    return 0;
 }
 
 /*
@@ -179,7 +196,7 @@ static ALWAYS_INLINE int loop_receive(struct p2p_bench *p2p, struct batch *batch
         uint64_t left = MIN(batch->peer_count - expected, p2p->marks.stride);
         expected += left;
         for (; left > 0; left--)
-            if (unlikely(expect(p2p, 0) != 0 || requests_wait(&p2p->receives, allowed) != 0))
+            if (unlikely(expect(p2p, 0) != 0 || loop_await_receives(p2p, allowed) != 0))
                 return -1;
         marks_note(&p2p->marks, expected - (uint64_t)MAX(p2p->receives.pending, 0));
     }

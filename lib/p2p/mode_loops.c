@@ -7,7 +7,8 @@
 #define WHOLE_TAG UINT64_MAX
 
 enum {
-    ATOMIC_REPLY_OFFSET = 128
+    ATOMIC_REPLY_OFFSET = 128,
+    LONG_STREAM_MESSAGE = 64 << 10,
 };
 
 /* Starts the operation at offset 0. p2p_bench_finish_traced() waits for it, and describes its
@@ -115,6 +116,29 @@ static ALWAYS_INLINE int stream_expect(struct p2p_bench *p2p, size_t offset)
 
 LOOP_DEFINE_MESSAGE_LOOPS(stream)
 
+/* Waits for a whole message, and takes it in the pieces in which it arrives. */
+static ALWAYS_INLINE int stream_take_pieces(struct p2p_bench *p2p, size_t offset)
+{
+    for (size_t taken = 0, piece = 0; taken < p2p->row.size; taken += piece)
+        if (endpoint_stream_take(&p2p->endpoint, p2p->sink.data + offset + taken,
+                                 p2p->row.size - taken, &piece) != 0)
+            return -1;
+    return 0;
+}
+
+/*
+ * UCX sets aside the pieces that no receive waits for, and so frees its queue for the sender before
+ * they are copied. That is faster for long messages before 1.16, whose queue is short. An end that
+ * also sends cannot wait like this.
+ */
+static int stream_bandwidth_by_size(struct p2p_bench *p2p, struct batch *batch)
+{
+    return UCP_API_VERSION < UCP_VERSION(1, 16) && batch->count == 0 &&
+                   p2p->row.size >= LONG_STREAM_MESSAGE && p2p->memory.gpu == NULL
+               ? loop_messages(p2p, batch, stream_start, stream_take_pieces)
+               : stream_bandwidth(p2p, batch);
+}
+
 const struct mode_loops stream_loops = {
     .operation = ROUTE_STREAM,
     .start = stream_start,
@@ -122,7 +146,7 @@ const struct mode_loops stream_loops = {
     .receive_kind = REQUEST_STREAM_RECV,
     .prepare = load_payload,
     .latency = stream_latency,
-    .bandwidth = stream_bandwidth,
+    .bandwidth = stream_bandwidth_by_size,
     .move = move_window,
     .verify = p2p_bench_verify_payload,
 };

@@ -63,6 +63,7 @@ int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *option
                               .tag = TAG + options->thread,
                               .sync_id = AM_SYNC + first_id,
                               .data_id = AM_DATA + first_id,
+                              .opened = clock_mark(),
                               .leads = options->leads,
                               .with_gpu = options->with_gpu};
     p2p->sends.worker = p2p->receives.worker = p2p->endpoint.worker = &p2p->worker;
@@ -195,6 +196,16 @@ static bool fits(const struct p2p_bench *p2p, const struct p2p_bench_row *row)
            row->pool <= (has_data ? p2p->source.length : p2p->sink.length);
 }
 
+/* Larger messages gain nothing by it, and a small window would run dry. */
+static uint64_t choose_back_off(const struct p2p_bench *p2p)
+{
+    const size_t largest = 2048;
+    const double ns = 200;
+    return p2p->row.size > largest || p2p->row.window <= P2P_BENCH_FEW_MESSAGES
+               ? 0
+               : (uint64_t)(ns / clock_ns_per_tick(p2p->opened));
+}
+
 int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, struct error *err)
 {
     if (row->size == 0 || row->window == 0 || !fits(p2p, row))
@@ -202,6 +213,7 @@ int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, 
                     row->size, row->window);
     p2p->row = *row;
     p2p->started = p2p->peer_started = 0;
+    p2p->back_off_ticks = choose_back_off(p2p);
     p2p->send_params = requests_params(&p2p->sends, REQUEST_SEND);
     /* This flag makes UCX choose its protocol for throughput. */
     if (!row->latency)

@@ -2,12 +2,14 @@
 #ifndef LIB_P2P_P2P_BENCH_H
 #define LIB_P2P_P2P_BENCH_H
 
+#include "lib/clock.h"
 #include "lib/histogram.h"
 #include "lib/p2p/chunk_ring.h"
 #include "lib/ucx/request.h"
 
 enum {
     P2P_BENCH_VERIFY_SLOTS = 256, /* the most messages that verification has in flight */
+    P2P_BENCH_FEW_MESSAGES = 12,  /* for one poll to find */
     MAX_MARKS = 512,
 };
 
@@ -93,6 +95,8 @@ struct p2p_bench {
     uint64_t syncs_sent;
     _Atomic uint64_t syncs_seen;
     int64_t round_trip; /* in nanoseconds, roughly, once connected */
+    struct clock_mark opened;
+    uint64_t back_off_ticks; /* see loop_await_receives() */
     const struct mode *mode;
     const struct mode_loops *loops; /* those of the mode, or staged_loops */
     bool leads, with_gpu;

@@ -61,6 +61,15 @@ int endpoint_flush(struct endpoint *endpoint)
     return request_finish(endpoint->worker, ucp_ep_flush_nbx(endpoint->handle, &params));
 }
 
+int endpoint_stream_take(struct endpoint *endpoint, void *data, size_t room, size_t *taken)
+{
+    const ucp_request_param_t params = {0};
+    ucs_status_ptr_t posted = ucp_stream_recv_nbx(endpoint->handle, data, room, taken, &params);
+    if (UCS_PTR_IS_PTR(posted) && request_await(endpoint->worker, posted) == 0)
+        ucp_stream_recv_request_test(posted, taken);
+    return request_finish(endpoint->worker, posted);
+}
+
 void endpoint_close(struct endpoint *endpoint)
 {
     if (endpoint->handle == NULL)

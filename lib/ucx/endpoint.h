@@ -32,6 +32,9 @@ int endpoint_accept(struct endpoint *endpoint, struct worker *worker, ucp_conn_r
 /* Waits until everything posted so far has reached the peer. */
 int endpoint_flush(struct endpoint *endpoint);
 
+/* Waits for the next bytes of the stream, and takes up to `room` of them. */
+int endpoint_stream_take(struct endpoint *endpoint, void *data, size_t room, size_t *taken);
+
 /* Waits for operations in flight, and closes. Both ends should flush before either closes. */
 void endpoint_close(struct endpoint *endpoint);
 
