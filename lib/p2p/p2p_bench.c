@@ -196,11 +196,14 @@ static bool fits(const struct p2p_bench *p2p, const struct p2p_bench_row *row)
            row->pool <= (has_data ? p2p->source.length : p2p->sink.length);
 }
 
-/* Larger messages gain nothing by it, and a small window would run dry. */
+/*
+ * A quarter of a round trip suits both shared memory and tcp. Larger messages gain nothing by it,
+ * and a small window would run dry.
+ */
 static uint64_t choose_back_off(const struct p2p_bench *p2p)
 {
     const size_t largest = 2048;
-    const double ns = 200;
+    const double ns = (double)MAX(200, MIN(p2p->round_trip / 4, 4 * NS_PER_US));
     return p2p->row.size > largest || p2p->row.window <= P2P_BENCH_FEW_MESSAGES
                ? 0
                : (uint64_t)(ns / clock_ns_per_tick(p2p->opened));
