@@ -203,6 +203,10 @@ static void weigh_doubts(const struct levels_input *input, struct levels_verdict
     take_if_likely(input, verdict, &fit.first_run, FIRST_RUN_RATE);
     if (levels_look_worse(judgement, input->metric, input->threshold))
         return;
+    /* The last run is the one under test. That noise might explain its loss does not clear it. */
+    verdict->last_stands_out = take_if_likely(input, verdict, &fit.last_run, HUGE_VAL);
+    if (verdict->last_stands_out)
+        return;
     const struct judgement within = suppose(input, verdict, step).judgement;
     if (chance_of(input, step) < POSSIBLE_STEP_CHANCE &&
         levels_look_worse(&within, input->metric, input->threshold))

@@ -43,7 +43,8 @@ static const struct scenario scenarios[] = {
     {"10 runs, 0.5% noise, flat", 10, 0.005, .least = 0.99, 0.99},
     {"5 runs, 0.2% noise, flat", 5, 0.002, .least = 0.99, 0.95},
     {"300 runs, 1% noise, flat", 300, 0.01, .least = 0.99, 0.99},
-    {"30 runs, 2% noise, flat", 30, 0.02, .least = 0.99, 0.95},
+    /* With this noise, the last run of some row is beyond the threshold in 14% of histories. */
+    {"30 runs, 2% noise, flat", 30, 0.02, .least = 0.99, 0.8},
     {"30 runs, 5% noise, flat", 30, 0.05, .least = 0.99},
     {"30 runs, 20% noise, flat", 30, 0.2, .least = 0.99},
     {"30 runs, 2% noise, 1% spikes, flat", 30, 0.02, .spikes = 0.01, .least = 0.99},
@@ -52,7 +53,7 @@ static const struct scenario scenarios[] = {
     {"30 runs, 2% noise, 10% spikes, flat", 30, 0.02, .spikes = 0.1, .least = 0.99},
     {"10 runs, 2% noise, 10% spikes, flat", 10, 0.02, .spikes = 0.1, .least = 0.99},
     {"4 runs, 2% noise, flat", 4, 0.02, .least = 0.99},
-    {"8 runs, 2% noise, flat", 8, 0.02, .least = 0.99, 0.8},
+    {"8 runs, 2% noise, flat", 8, 0.02, .least = 0.99, 0.65},
     {"8 runs, 20% noise, flat", 8, 0.2, .least = 0.99},
     {"300 runs, 20% noise, flat", 300, 0.2, .least = 0.99},
     {"30 runs, 2% noise, a step of 8%", 30, 0.02, .step = 0.08, .least = 0.95, 0.99},
@@ -64,8 +65,8 @@ static const struct scenario scenarios[] = {
      .late = 0.15, 5, .least = 0.95, 0.99},
     {"30 runs, 2% noise, the last is 20% worse", 30, 0.02, .late = 0.2, 1, .least_status = 1},
     {"30 runs, 1% noise, the last is 10% worse", 30, 0.01, .late = 0.1, 1, .least_status = 1},
-    /* One run is found only if it stands out from the noise. The next run finds the rest. */
-    {"30 runs, 2% noise, the last is 10% worse", 30, 0.02, .late = 0.1, 1, .least_status = 0.85},
+    /* One run is found only if noise leaves it beyond the threshold. The next run finds the rest. */
+    {"30 runs, 2% noise, the last is 10% worse", 30, 0.02, .late = 0.1, 1, .least_status = 0.98},
     {"30 runs, 2% noise, the last 2 are 10% worse", 30, 0.02, .late = 0.1, 2, .least_status = 0.99},
     {"30 runs, 3% noise, the last 3 are 10% worse", 30, 0.03, .late = 0.1, 3, .least_status = 0.97},
     {"30 runs, 2% noise, the last 28 are 10% worse", 30, 0.02, .late = 0.1, 28, .least_status = 1},
