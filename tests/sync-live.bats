@@ -184,6 +184,49 @@ after_each_listing() { # COMMAND [COMMAND]
     done
 }
 
+@test "so does a directory that both ends have mounted, and the rest is still synced" {
+    local way log
+    own_mounts
+    mkdir -p src/shared/old {host,other}/copy/shared
+    in_mounts mount --bind src/shared host/copy/shared
+    for way in local push pull chain; do
+        echo "$way" | tee src/own >host/copy/extra
+        ln -sfn old src/shared/latest
+        exec {log}>src/shared/log
+        echo first >&"$log"
+        start_listed "$way" --delete
+        echo second >&"$log"
+        mkdir "src/shared/$way"
+        echo new | tee "src/shared/$way/a" >"src/shared/old/$way"
+        ln -sfn "$way" src/shared/latest
+        goes_on_to 0
+        echo third >&"$log"
+        exec {log}>&-
+        [[ $(cat src/shared/{log,latest/a,"old/$way"} | xargs) == 'first second third new new' ]]
+        [[ $(readlink src/shared/latest) == "$way" ]]
+        [[ $(<host/copy/own) == "$way" && ! -e host/copy/extra ]]
+        has_no_partial
+    done
+    cmp {src,other/copy}/shared/pull/a
+}
+
+@test "a directory that only has the inode number of its source is synced, and those in it are tried" {
+    own_mounts
+    mkdir -p {src,host/copy}/disk shared
+    in_mounts mount -t tmpfs none src/disk
+    in_mounts mount -t tmpfs none host/copy/disk
+    [[ $(in_mounts stat -c %i {src,host/copy}/disk | uniq | wc -l) == 1 ]] ||
+        skip_even_in_ci "needs a kernel that numbers each tmpfs by itself"
+    in_mounts mkdir {src,host/copy}/disk/shared
+    in_mounts mount --bind shared src/disk/shared
+    in_mounts mount --bind shared host/copy/disk/shared
+    in_mounts touch src/disk/new host/copy/disk/extra
+    start_listed push --delete
+    touch shared/late
+    goes_on_to 0
+    [[ $(in_mounts ls -A host/copy/disk | xargs) == 'new shared' && $(ls -A shared) == late ]]
+}
+
 @test "other sources, and other names, still arrive in the directory that holds a source" {
     mkdir here far away
     seq 9 | tee here/own far/first >away/last

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 #include "src/fs/merge_plan.h"
 #include "src/fs/metadata.h"
 #include "src/fs/partial_dir.h"
+#include "src/fs/shared_dirs.h"
 #include "src/host/settings.h"
 #include "src/measure/disturbance.h"
 #include "src/transfer/blocks.h"
@@ -100,6 +102,7 @@ static int handle_connect(void *role, const struct message *order, struct error 
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+static const char probes_label[] = "the list of probes";
 static const char doubts_label[] = "the list of files to compare";
 static const char wanted_label[] = "the list of wanted files";
 static const char changes_label[] = "the list of changes";
@@ -215,6 +218,55 @@ static int settle_doubts(struct stripe *stripe, const struct survey *survey, str
     return result;
 }
 
+/* A dry run puts no probes, as it changes nothing. */
+static bool looks_for_shared(const struct job *job)
+{
+    return job->policy.is_live && !job->policy.is_dry_run;
+}
+
+static bool has_probes(const struct job *job, const uint8_t *marks)
+{
+    return memchr(marks, 1, job->entries + 1) != NULL;
+}
+
+/* The sender's side of shared_dirs.h. */
+static int answer_probes(struct stripe *stripe, struct error *err)
+{
+    const struct job *job = stripe->job;
+    uint8_t *marks = allocate_marks(job);
+    if (gather_marks(stripe, marks, probes_label, err) == 0 && has_probes(job, marks)) {
+        FILE *seen = scratch_open(err);
+        if (seen != NULL && shared_dirs_look(job, marks, seen, err) == 0 &&
+            scratch_rewind(seen, err) == 0)
+            scratch_send(&stripe->loop, fileno(seen), err);
+        if (seen != NULL)
+            fclose(seen);
+    }
+    free(marks);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* A receiver's side. */
+static int leave_out_shared(struct stripe *stripe, struct job *job, struct error *err)
+{
+    uint8_t *own = allocate_marks(job);
+    uint8_t *all = allocate_marks(job);
+    if (shared_dirs_probe(job, own, err) == 0 &&
+        share_marks(stripe, own, 1, all, probes_label, err) == 0 && has_probes(job, all)) {
+        FILE *seen = scratch_open(err);
+        if (seen != NULL && scratch_receive(&stripe->loop, fileno(seen), FILE_LIST_MAX_BYTES,
+                                            probes_label, err) == 0)
+            shared_dirs_leave_out(job, own, seen, err);
+        if (seen != NULL)
+            fclose(seen);
+    }
+    if (has_probes(job, own))
+        shared_dirs_remove_probes(job, own, err);
+    free(own);
+    free(all);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
 static int offer_files(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
@@ -226,6 +278,7 @@ static int offer_files(struct stripe *stripe, struct error *err)
                                     stripe->leases.count, err) != 0) ||
         list_notes_add_clock(job->fd[JOB_FULL_LIST], err) != 0 ||
         scratch_send(loop, job->fd[JOB_FULL_LIST], err) != 0 ||
+        (looks_for_shared(job) && answer_probes(stripe, err) != 0) ||
         settle_doubts(stripe, NULL, err) != 0)
         return -1;
     uint8_t *wanted = allocate_marks(job);
@@ -292,6 +345,8 @@ static int take_file_list(struct stripe *stripe, struct error *err)
         return -1;
     if (!job_selects(job))
         return 0;
+    if (looks_for_shared(job) && leave_out_shared(stripe, job, err) != 0)
+        return -1;
     return select_files(stripe, err) != 0 ? -1 : file_list_count(job, &job->size, err);
 }
 
