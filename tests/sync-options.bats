@@ -67,6 +67,57 @@ names_are() { # DIRECTORY NAME...
     [[ $(cat dst/{newer,older,absent,twin} | xargs) == 'copy source late source' ]]
 }
 
+@test "--update sends nothing for the other hard links of a file whose one name is newer" {
+    local name other
+    mkdir src
+    seq 9 >src/a
+    ln src/a src/b
+    ln src/a src/c
+    touch -d 2020-01-01 src/a
+    for name in a b c; do
+        rm -rf dst
+        ucxtool 0 sync -H src/ dst
+        rm "dst/$name"
+        echo newer >"dst/$name"
+        ucxtool 0 sync -uHv src/ dst
+        holds '.results[0] | .skipped_files == 3 and (.changes | length) == 0'
+        for other in dst/*; do
+            [[ $other != "dst/$name" ]] || continue
+            rm "$other"
+            ucxtool 0 sync -uH src/ dst
+            cmp src/a "$other"
+            [[ $(stat -c %h "$other") == 2 && $(<"dst/$name") == newer ]]
+        done
+    done
+
+    # The same size and time do not make a rebuilt file the same.
+    seq 9 | tac >src/a
+    touch -d 2020-01-01 src/a
+    ucxtool 0 sync -uH src/ dst
+    cmp src/a dst/a
+    cmp src/a dst/b
+}
+
+@test "what has moved to the destination is not replaced by the symlink that was left for it" {
+    local name
+    mkdir -p src dst/step1
+    seq 9 | tee dst/{log,step1/model} >src/a
+    describe_files dst >before
+    for name in log step1 step1/; do
+        ln -s "$PWD/dst/$name" "src/${name%/}"
+        ucxtool 4 sync --delete src/ dst
+        fails_with refused "dst/${name%/} would be replaced by a symlink to itself"
+        describe_files dst | diff before -
+        rm "src/${name%/}"
+    done
+    # Another name of the file may become a symlink to it.
+    ucxtool 0 sync src/ dst
+    ln dst/a dst/b
+    ln -s a src/b
+    ucxtool 0 sync src/ dst
+    [[ -L dst/b ]]
+}
+
 @test "a list of files works as people save it, and a bad one is refused by its cause" {
     make_hosts one
     make_source
@@ -83,6 +134,9 @@ names_are() { # DIRECTORY NAME...
     ucxtool 6 sync --files-from list src bad
     fails_with system 'src/a , whose line.*white space.*src/sub/none, which --files-from names'
     echo ../list >list
+    ucxtool 2 sync --files-from list src bad
+    fails_with usage 'plain path inside the source'
+    echo sub/./c >list
     ucxtool 2 sync --files-from list src bad
     fails_with usage 'plain path inside the source'
     ucxtool 2 sync --files-from list src one bad

@@ -75,7 +75,7 @@ static int link_in_group(struct merge_plan *plan, int *cause, struct error *err)
         (entry->flags & ENTRY_STAYS) != 0 ? &plan->final : &plan->partial.hidden, plan->cursor);
     char name[PARTIAL_NAME_SIZE];
     snprintf(name, sizeof(name), PARTIAL_PREFIX "link-%u", entry->link_group);
-    if (entry->kind != ENTRY_HARD_LINK) {
+    if (entry->kind != ENTRY_HARD_LINK || (entry->flags & ENTRY_STAYS) != 0) {
         *cause = linkat(parent, entry->name, partial, name, 0) == 0 ? *cause : errno;
         return 0;
     }

@@ -136,7 +136,10 @@ static void compare_file(struct comparer *comparer, unsigned found)
         need(comparer, stays ? CHANGE_UPDATE : CHANGE_SEND);
 }
 
-/* The file of a group may have to arrive for its other names alone. It is then not put in place. */
+/*
+ * If the target keeps a newer file under the first name of a group, a later name may have a copy.
+ * Otherwise the file has to arrive for its other names alone, and is then not put in place.
+ */
 static int compare_hard_link(struct comparer *comparer, unsigned found, struct error *err)
 {
     const struct entry *entry = &comparer->cursor->entry;
@@ -145,6 +148,10 @@ static int compare_hard_link(struct comparer *comparer, unsigned found, struct e
         return fail(err, ERROR_REFUSED, "the list of files is not valid");
     struct link_group *group = &comparer->groups[entry->link_group];
     const struct link_group own = find_inode(comparer, (found & FOUND) != 0);
+    if (group->is_unsent && (found & SAME_CONTENTS) != 0 && (found & SAME_METADATA) != 0) {
+        *group = own;
+        selection->work[own.serial] |= ENTRY_STAYS;
+    }
     if ((group->inode != 0 && group->inode == own.inode && group->device == own.device) ||
         keeps_newer(comparer, found)) {
         selection->totals.skipped_files++;
@@ -243,6 +250,23 @@ static bool is_other_kind(const struct comparer *comparer, unsigned found)
                : (found & (FOUND_DIRECTORY | FOUND_SPECIAL_FILE)) != 0;
 }
 
+/*
+ * People move data to the destination, and leave a symlink to it in the source. A link without a
+ * slash cannot be such a one, and a file with other names is not lost.
+ */
+static bool would_link_to_itself(struct comparer *comparer, unsigned found)
+{
+    const struct cursor *cursor = comparer->cursor;
+    if (cursor->entry.kind != ENTRY_SYMLINK || found == 0 || strchr(cursor->link, '/') == NULL ||
+        (found & (SAME_CONTENTS | HAS_OTHER_NAMES)) != 0)
+        return false;
+    const struct link_group own = find_inode(comparer, true);
+    struct stat target;
+    return fstatat(parent_dirs_parent(&comparer->target, cursor), cursor->link, &target,
+                   AT_SYMLINK_NOFOLLOW) == 0 &&
+           !S_ISLNK(target.st_mode) && target.st_ino == own.inode && target.st_dev == own.device;
+}
+
 static int compare_entry(struct comparer *comparer, struct error *err)
 {
     const struct cursor *cursor = comparer->cursor;
@@ -261,6 +285,11 @@ static int compare_entry(struct comparer *comparer, struct error *err)
             (entry->kind == ENTRY_FILE || entry->kind == ENTRY_HARD_LINK);
         return 0;
     }
+    if (would_link_to_itself(comparer, found))
+        return fail(err, ERROR_REFUSED,
+                    "%s would be replaced by a symlink to itself, and its data lost; leave the "
+                    "symlink out with --exclude",
+                    cursor_label(comparer->cursor));
     if (is_renamed || is_other_kind(comparer, found)) {
         if (!is_renamed && delete_other_kind(comparer, err) != 0)
             return -1;

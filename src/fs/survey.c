@@ -151,6 +151,9 @@ static unsigned compare(const struct cursor *cursor, const struct found_entry *t
     const struct stat *status = &there->status;
     const enum entry_kind kind = cursor->entry.kind;
     const struct copy copy = metadata_copy_in(parent, cursor);
+    /* With --update, any name may be the first that has a copy of the file. */
+    const bool is_file =
+        kind == ENTRY_FILE || (kind == ENTRY_HARD_LINK && cursor->job->policy.keeps_newer);
     unsigned found = FOUND;
     if (S_ISDIR(status->st_mode))
         found |= FOUND_DIRECTORY | (kind == ENTRY_DIRECTORY ? SAME_CONTENTS : 0);
@@ -158,7 +161,7 @@ static unsigned compare(const struct cursor *cursor, const struct found_entry *t
         found |= FOUND_SPECIAL_FILE;
     else if (cursor->job->policy.skips_unchanged)
         found |= (status->st_nlink > 1 ? HAS_OTHER_NAMES : 0) |
-                 (kind == ENTRY_FILE      ? compare_file(cursor, there)
+                 (is_file                 ? compare_file(cursor, there)
                   : kind == ENTRY_SYMLINK ? compare_symlink(cursor, parent, status)
                                           : 0);
     const bool may_stay = (found & (SAME_CONTENTS | IN_DOUBT)) != 0;

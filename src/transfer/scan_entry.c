@@ -34,7 +34,7 @@ static int add_entry(struct scanner *scanner, const struct entry *entry, const c
     scanner->non_directories += entry->kind != ENTRY_DIRECTORY;
     scanner->job->has_holes |= (entry->flags & ENTRY_SPARSE) != 0;
     scanner->scanned->has_links |= entry->kind == ENTRY_SYMLINK;
-    scanner->bytes += entry->size;
+    scanner->bytes += entry->kind == ENTRY_HARD_LINK ? 0 : entry->size;
     return 0;
 }
 
@@ -64,9 +64,9 @@ static void describe_file(struct scanner *scanner, const struct found *found, st
         entry->link_group = (uint32_t)name_index_get(&scanner->inodes, key).number;
         entry->kind = entry->link_group < groups ? ENTRY_HARD_LINK : ENTRY_FILE;
     }
+    entry->size = (uint64_t)status->st_size;
     if (entry->kind != ENTRY_FILE)
         return;
-    entry->size = (uint64_t)status->st_size;
     /* A small file may be stored in its inode, and then has no blocks. */
     if (status->st_size >= (off_t)status->st_blocks * STAT_BLOCK_SIZE + SMALLEST_HOLE)
         entry->flags |= ENTRY_SPARSE;
