@@ -159,6 +159,8 @@ names_are() { # DIRECTORY NAME...
 @test "--mkpath makes the parents, but not in a dry run, and leaves none after a failure" {
     mkdir src
     seq 9 >src/a
+    ucxtool 6 sync src/a new/er/name
+    fails_with system 'new/er: No such file.*--mkpath'
     ucxtool 0 sync -n --mkpath src/a new/er/name
     start_before_commit sync --mkpath src/ new/er/copy
     mkdir new/er/copy/a

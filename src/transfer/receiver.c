@@ -23,7 +23,12 @@ static int open_as_name(struct job *job, const char *path, struct error *err)
     if (!file_list_allows_name(name))
         return fail(err, ERROR_USAGE, "nothing can be stored under the name '%.300s'", name);
     snprintf(job->new_name, sizeof(job->new_name), "%s", name);
-    return job_hold_target(job, dirname(copy), err);
+    const char *parent = dirname(copy);
+    if (job_hold_target(job, parent, err) == 0)
+        return 0;
+    if (access(parent, F_OK) != 0 && errno == ENOENT)
+        error_hint(err, "make it first, or give --mkpath");
+    return -1;
 }
 
 /* A directory that cannot be read cannot be synced by itself. */
