@@ -193,14 +193,14 @@ after_each_listing() { # COMMAND [COMMAND]
         echo "$way" | tee src/own >host/copy/extra
         ln -sfn old src/shared/latest
         exec {log}>src/shared/log
-        echo first >&"$log"
+        echo first >>"/dev/fd/$log"
         start_listed "$way" --delete
-        echo second >&"$log"
+        echo second >>"/dev/fd/$log"
         mkdir "src/shared/$way"
         echo new | tee "src/shared/$way/a" >"src/shared/old/$way"
         ln -sfn "$way" src/shared/latest
         goes_on_to 0
-        echo third >&"$log"
+        echo third >>"/dev/fd/$log"
         exec {log}>&-
         [[ $(cat src/shared/{log,latest/a,"old/$way"} | xargs) == 'first second third new new' ]]
         [[ $(readlink src/shared/latest) == "$way" ]]
