@@ -207,6 +207,8 @@ static void check_logs(struct arguments *arguments, struct error *err)
         (arguments->plan.limits.count > 0 || arguments->session.expected.direct ||
          arguments->session.expected.transport != NULL))
         error_set(err, ERROR_USAGE, "--dry-run measures nothing, so it can check no limit");
+    if (coll->is_dry_run && coll->trace != NULL)
+        error_set(err, ERROR_USAGE, "--dry-run measures nothing, so it can write no --trace");
     for (char *const *path = coll->logs; *path != NULL; path++)
         if (output_find_writer(&arguments->output, *path) != NULL ||
             (coll->trace != NULL && file_is_same(coll->trace, *path)))

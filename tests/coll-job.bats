@@ -97,6 +97,7 @@ JOB_ROWS='[.results[] | "\(.calls) \(.id | sub("/[a-z]+/[a-z]+/"; " "))"] == [
     run -2 "$UCXTOOL" coll --ranks 4 --dry-run
     write_job
     run -2 "$UCXTOOL" coll --from logs --dry-run -s 8
+    run -2 "$UCXTOOL" coll --from logs --dry-run --trace trace
     run -2 "$UCXTOOL" coll --from logs/rank0.log --dry-run --report logs/rank0.log
     ucxtool 2 coll --from logs --ranks 2
     fails_with usage 'need 4 ranks, and this run has 2'
@@ -148,6 +149,65 @@ JOB_ROWS='[.results[] | "\(.calls) \(.id | sub("/[a-z]+/[a-z]+/"; " "))"] == [
     warns 'no even spacing for a communicator of 2 ranks'
     holds '.results[0] | .calls == 4 and .size_bytes == 4004'
     run -2 "$UCXTOOL" compare "$REPORT" "$REPORT"
+}
+
+# bats test_tags=not:new-ucx
+@test "colours, the job's own output, a second copy and MSCCL's names do not change the mix" {
+    local log
+    write_job
+    cat logs/*.log logs/more/* >job
+    sed '2~2s/^/\x1b[0m/' job | grep --color=always -e NCCL -e opCount >coloured
+    sed '/opCount/{1~2s/^/loss=2.5/}' job >glued
+    sed 's/AllGather/mscclFunc&/; s/AllReduce/mscclpp_nccl&/' job >msccl
+    for log in coloured glued msccl; do
+        ucxtool 0 coll --dry-run --from "$log"
+        holds "($JOB_ROWS) and .mix.logged_ranks == 4"
+    done
+    ucxtool 0 coll --dry-run --from job logs
+    holds "($JOB_ROWS) and .mix.unreadable_lines == 0"
+    # The parts of a log that was rotated are no copies.
+    split -l 6 logs/rank0.log part
+    ucxtool 0 coll --dry-run --from part*
+    holds '.results[0].calls == 4'
+    sed '5s/$/\x1b[32m [repeated 31x across cluster]\x1b[0m/' job >folded
+    ucxtool 2 coll --dry-run --from folded
+    fails_with usage 'folded:5; run the job with RAY_DEDUP_LOGS=0'
+    gzip -r logs
+    ucxtool 2 coll --dry-run --from logs
+    fails_with usage 'unpack'
+}
+
+# bats test_tags=not:new-ucx
+@test "the ids of communicators give their ranks, in any order of setup, and if a setup is lost" {
+    local rank edit
+    write_job
+    for rank in 0 1 2 3; do
+        find logs -name "rank$rank.log" -exec sed "2s/beef/b$((rank / 2))/
+            3s/commId 0xbeef/parent 0xa$rank splitCount 1 color $((rank % 2)) key 0/" {} +
+    done >job
+    for edit in '2{h;d};3G' 1d 2d 3d; do
+        sed "$edit" job >edited
+        ucxtool 0 coll --dry-run --from edited
+        holds "($JOB_ROWS) and (.warnings | length == 1)"
+    done
+    # A rank that has lost its setup may still be the busiest.
+    { sed 2d job && call 0 AllGather 1001 9 0 0xb0 2; } >edited
+    ucxtool 0 coll --dry-run --from edited
+    holds '.results[0].calls == 4'
+    # The stages of a pipeline have a communicator for each pair.
+    for rank in 0 1 2 3 4 5 6 7; do
+        communicator "$rank" 0xa "$rank" 8
+        if ((rank >= 2)); then
+            communicator "$rank" 0xb 1 2 | sed "s/beef/$rank/"
+            call "$rank" Recv 500 7 0 0xb 2
+        fi
+        if ((rank < 6)); then
+            communicator "$rank" 0xc 0 2 | sed "s/beef/$((rank + 2))/"
+            call "$rank" Send 500 7 0 0xc 2
+        fi
+    done >pipeline
+    ucxtool 0 coll --dry-run --from pipeline
+    holds '[.results[] | .calls, .ranks, .stride] == [1, 2, 2] and .warnings == []'
 }
 
 # bats test_tags=not:new-ucx

@@ -4,6 +4,7 @@
 #include <fts.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stddef.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -30,15 +31,18 @@ enum {
 };
 
 /*
- * A communicator has a different address in each process. But the ranks of a job set theirs up in
- * the same order, so the `ordinal` among those of one size tells them apart.
+ * A communicator has a different address in each process, and the same id. Where the ids show
+ * nothing, the ranks are taken to have set theirs up in the same order, so that the `ordinal` among
+ * those of one size tells them apart.
  */
 struct communicator {
-    uint64_t address, device;
+    uint64_t address, device, id;
     uint32_t size, rank, ordinal;
+    uint32_t stride; /* as the ids show it, or 0 */
 };
 
 struct logged_process {
+    size_t first_file, copy_file; /* that have its first setup, counted from 1 */
     struct {
         struct communicator *each;
         size_t count;
@@ -89,14 +93,17 @@ struct mix {
     uint64_t calls, unpolled_bytes;
 };
 
-static int by_key(const void *left, const void *right)
+static int by_numbers(const uint64_t *one, const uint64_t *other, size_t bytes)
 {
-    const uint64_t *one = left;
-    const uint64_t *other = right;
-    for (size_t i = 0; i < sizeof(struct kind_key) / sizeof(uint64_t); i++)
+    for (size_t i = 0; i < bytes / sizeof(uint64_t); i++)
         if (one[i] != other[i])
             return one[i] < other[i] ? -1 : 1;
     return 0;
+}
+
+static int by_key(const void *left, const void *right)
+{
+    return by_numbers(left, right, sizeof(struct kind_key));
 }
 
 static struct rank_calls *calls_of(struct kind *kind, size_t rank)
@@ -104,6 +111,13 @@ static struct rank_calls *calls_of(struct kind *kind, size_t rank)
     while (kind->by_rank.count <= rank)
         (void)LIST_ADD(&kind->by_rank);
     return &kind->by_rank.each[rank];
+}
+
+static uint64_t lines_of(const struct kind *kind, size_t rank)
+{
+    return rank < kind->by_rank.count
+               ? kind->by_rank.each[rank].made + kind->by_rank.each[rank].received
+               : 0;
 }
 
 /* Sorts the kinds, and joins those whose keys have become the same. */
@@ -148,6 +162,24 @@ static int limit_kinds(struct mix *mix, struct error *err)
     return 0;
 }
 
+/* Adds calls of one rank, which have `elements` each. */
+static int add_calls(struct mix *mix, struct kind_key key, size_t rank, struct rank_calls calls,
+                     double elements, struct error *err)
+{
+    struct kind *kind = mix->kinds;
+    key.count = keep_bits(key.count, mix->kept_bits);
+    while (kind < mix->kinds + mix->kind_count &&
+           (kind->key.count != key.count || by_key(kind, &key) != 0))
+        kind++;
+    if (kind == mix->kinds + mix->kind_count)
+        mix->kinds[mix->kind_count++] = (struct kind){.key = key};
+    calls_of(kind, rank)->made += calls.made;
+    calls_of(kind, rank)->received += calls.received;
+    kind->lines += (double)(calls.made + calls.received);
+    kind->elements += (double)(calls.made + calls.received) * elements;
+    return limit_kinds(mix, err);
+}
+
 static struct kind_key key_of_unknown(struct mix *mix, const char *name)
 {
     size_t number = 0;
@@ -181,8 +213,13 @@ static struct kind_key key_of(struct mix *mix, const struct log_entry *call, uin
                                            COLL_INT64,   COLL_INT64,    COLL_FLOAT16, COLL_FLOAT32,
                                            COLL_FLOAT64, COLL_BFLOAT16, COLL_INT8,    COLL_INT8};
     static const enum coll_reduce reduces[] = {COLL_SUM, COLL_PROD, COLL_MAX, COLL_MIN, COLL_AVG};
+    /* RCCL logs a call under another name if it hands it to MSCCL or MSCCL++. */
+    static const char *const prefixes[] = {"mscclFunc", "mscclpp_nccl"};
+    const char *name = call->name;
+    for (size_t p = 0; p < COUNT_OF(prefixes); p++)
+        name += text_starts(name, prefixes[p]) ? strlen(prefixes[p]) : 0;
     size_t i = 0;
-    while (i < COUNT_OF(ops) && strcasecmp(call->name, ops[i].name) != 0)
+    while (i < COUNT_OF(ops) && strcasecmp(name, ops[i].name) != 0)
         i++;
     if (i == COUNT_OF(ops))
         return key_of_unknown(mix, call->name);
@@ -192,9 +229,8 @@ static struct kind_key key_of(struct mix *mix, const struct log_entry *call, uin
                               phrase_of("%s of datatype %" PRIu64, call->name, call->type).text);
     if (reduce >= COUNT_OF(reduces))
         return key_of_unknown(mix, phrase_of("%s with a custom op", call->name).text);
-    const struct kind_key key = {call->ranks,     ordinal,
-                                 ops[i].op,       types[call->type],
-                                 reduces[reduce], keep_bits(call->count, mix->kept_bits)};
+    const struct kind_key key = {call->ranks,       ordinal,         ops[i].op,
+                                 types[call->type], reduces[reduce], call->count};
     if (call->count == 0 || call->count > MAX_MESSAGE_SIZE / bytes_per_count(&key))
         return key_of_unknown(
             mix,
@@ -202,15 +238,31 @@ static struct kind_key key_of(struct mix *mix, const struct log_entry *call, uin
     return key;
 }
 
-/* The end of a torn line may have run into the name of a host that has been seen before. */
+/* An address may be used again, so the last one counts. */
+static const struct communicator *find_communicator(const struct logged_process *process,
+                                                    const struct log_entry *call)
+{
+    const struct communicator *found = NULL;
+    FOR_EACH (each, &process->communicators)
+        if (each->address == call->communicator && each->size == call->ranks)
+            found = each;
+    return found;
+}
+
+/* The end of a torn line, or the job's own output, may have run into the name of a known host. */
 static struct logged_process *find_process(struct mix *mix, const struct log_entry *entry)
 {
-    const char *name = entry->process;
-    while (entry->is_glued && name[0] != '\0' && !name_index_has(&mix->process_names, name))
-        name++;
-    const size_t number =
-        name_index_get(&mix->process_names, name[0] == '\0' ? entry->process : name).number;
-    return number < mix->processes.count ? &mix->processes.each[number] : LIST_ADD(&mix->processes);
+    for (const char *name = entry->process; name[0] != '\0'; name++) {
+        const struct indexed_name *seen = name_index_find(&mix->process_names, name);
+        if (seen == NULL)
+            continue;
+        struct logged_process *known = &mix->processes.each[seen->number];
+        if (name == entry->process || entry->is_glued ||
+            (entry->name[0] != '\0' && find_communicator(known, entry) != NULL))
+            return known;
+    }
+    name_index_get(&mix->process_names, entry->process);
+    return LIST_ADD(&mix->processes);
 }
 
 /* One process may drive several GPUs, and is then a rank for each. */
@@ -223,55 +275,57 @@ static size_t find_rank(struct mix *mix, struct logged_process *process, uint64_
     return mix->rank_count++;
 }
 
-static void add_setup(struct logged_process *process, const struct log_entry *setup)
+/* A launcher may save a rank's lines twice: in its own file, and in that of the whole job. */
+static void add_setup(struct logged_process *process, const struct log_entry *setup, size_t file)
 {
-    struct communicator made = {setup->communicator, setup->device, (uint32_t)setup->ranks,
-                                .rank = (uint32_t)setup->rank};
+    const struct communicator *first = process->communicators.each;
+    struct communicator made = {setup->communicator, setup->device, setup->id,
+                                (uint32_t)setup->ranks, .rank = (uint32_t)setup->rank};
+    if (first == NULL)
+        process->first_file = file;
+    else if (file != process->first_file && first->address == made.address && first->id == made.id)
+        process->copy_file = file;
     FOR_EACH (earlier, &process->communicators)
         made.ordinal += earlier->device == made.device && earlier->size == made.size;
-    if (process->communicators.count < MOST_COMMUNICATORS)
+    if (process->communicators.count < MOST_COMMUNICATORS && file != process->copy_file)
         *LIST_ADD(&process->communicators) = made;
 }
 
-static void add_call(struct mix *mix, struct logged_process *process, const struct log_entry *call)
+static int add_call(struct mix *mix, struct logged_process *process, const struct log_entry *call,
+                    struct error *err)
 {
-    struct communicator used = {.device = call->device, .ordinal = NO_ORDINAL};
-    /* An address may be used again, so the last one counts. */
-    FOR_EACH (each, &process->communicators)
-        if (each->address == call->communicator && each->size == call->ranks)
-            used = *each;
-    const struct kind_key key = key_of(mix, call, used.ordinal);
-    struct kind *kind = mix->kinds;
-    while (kind < mix->kinds + mix->kind_count &&
-           (kind->key.count != key.count || by_key(kind, &key) != 0))
-        kind++;
-    if (kind == mix->kinds + mix->kind_count)
-        mix->kinds[mix->kind_count++] = (struct kind){.key = key};
-    struct rank_calls *calls = calls_of(kind, find_rank(mix, process, used.device));
-    ++*(text_is(call->name, "Recv") ? &calls->received : &calls->made);
-    kind->lines++;
-    kind->elements += (double)call->count;
+    const struct communicator *used = find_communicator(process, call);
+    const bool receives = text_is(call->name, "Recv");
     mix->calls++;
+    if (process->copy_file == mix->file_names.count)
+        return 0;
+    return add_calls(mix, key_of(mix, call, used != NULL ? used->ordinal : NO_ORDINAL),
+                     find_rank(mix, process, used != NULL ? used->device : call->device),
+                     (struct rank_calls){!receives, receives}, (double)call->count, err);
 }
 
-static int read_line(struct mix *mix, const struct line_stream *stream, const char *path,
+static int read_line(struct mix *mix, struct line_stream *stream, const char *path,
                      struct error *err)
 {
     struct report_mix *summary = &mix->report->data.mix;
     const uint64_t calls_before = mix->calls;
     struct log_line line = {.next = stream->line};
+    nccl_log_strip_colours(stream->line);
+    if (nccl_log_is_folded(stream->line))
+        return fail(err, ERROR_USAGE,
+                    "Ray has folded many calls into the line %s:%zu; run the job with "
+                    "RAY_DEDUP_LOGS=0, or with NCCL_DEBUG_FILE",
+                    path, stream->number);
     for (struct log_entry entry; nccl_log_next(&line, &entry);) {
         struct logged_process *process = find_process(mix, &entry);
         mix->largest = MAX(mix->largest, (uint32_t)entry.ranks);
         if (entry.name[0] == '\0')
-            add_setup(process, &entry);
-        else
-            add_call(mix, process, &entry);
+            add_setup(process, &entry, mix->file_names.count);
+        else if (add_call(mix, process, &entry, err) != 0)
+            return -1;
         if (MAX(mix->rank_count, mix->processes.count) > MOST_RANKS)
             return fail(err, ERROR_USAGE, "the logs are of more than %d ranks; give only some",
                         MOST_RANKS);
-        if (limit_kinds(mix, err) != 0)
-            return -1;
     }
     if (stream->continues)
         return 0;
@@ -351,6 +405,75 @@ static int read_paths(struct mix *mix, char *const *paths, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+static const struct communicator *nth_communicator(const struct logged_process *process,
+                                                   uint64_t device, uint64_t size, uint64_t ordinal)
+{
+    FOR_EACH (each, &process->communicators)
+        if (each->device == device && each->size == size && each->ordinal == ordinal)
+            return each;
+    return NULL;
+}
+
+/* One rank of a communicator. They are sorted by the numbers. */
+struct comm_rank {
+    uint64_t id, size, rank, job_rank;
+    struct communicator *own;
+};
+
+static int by_comm_rank(const void *left, const void *right)
+{
+    return by_numbers(left, right, offsetof(struct comm_rank, own));
+}
+
+/* The even spacing of the logged ranks of one communicator, or 0. */
+static uint32_t stride_of_members(const struct mix *mix, const struct comm_rank *first,
+                                  const struct comm_rank *end)
+{
+    uint64_t stride = 0;
+    for (const struct comm_rank *next = first + 1; next < end; next++) {
+        if (next->rank == next[-1].rank || next->job_rank <= first->job_rank)
+            return 0;
+        if (stride == 0)
+            stride = (next->job_rank - first->job_rank) / (next->rank - first->rank);
+        if (next->job_rank != first->job_rank + stride * (next->rank - first->rank))
+            return 0;
+    }
+    return stride != 0 && mix->largest % (stride * first->size) == 0 ? (uint32_t)stride : 0;
+}
+
+/* A rank whose number in the job is unknown gets the stride of the others. */
+static void join_by_ids(const struct mix *mix)
+{
+    struct {
+        struct comm_rank *each;
+        size_t count;
+    } members = {0};
+    FOR_EACH (process, &mix->processes) {
+        FOR_EACH_MUTABLE (own, &process->communicators) {
+            const struct communicator *whole =
+                nth_communicator(process, own->device, mix->largest, 0);
+            *LIST_ADD(&members) =
+                (struct comm_rank){own->id, own->size, whole != NULL ? own->rank : UINT64_MAX,
+                                   whole != NULL ? whole->rank : 0, own};
+        }
+    }
+    if (members.count > 0)
+        qsort(members.each, members.count, sizeof(*members.each), by_comm_rank);
+    for (size_t at = 0; at < members.count;) {
+        const struct comm_rank *first = &members.each[at];
+        size_t count = 0;
+        size_t numbered = 0;
+        while (at + count < members.count && first[count].id == first->id &&
+               first[count].size == first->size)
+            numbered += first[count++].rank != UINT64_MAX;
+        const uint32_t stride =
+            first->id != 0 ? stride_of_members(mix, first, first + numbered) : 0;
+        for (; count > 0; count--)
+            members.each[at++].own->stride = stride;
+    }
+    free(members.each);
+}
+
 /* Whether each rank would have its number in such a communicator, given its number in the job. */
 static bool fits_stride(const struct mix *mix, const struct kind_key *key, uint32_t stride)
 {
@@ -358,10 +481,10 @@ static bool fits_stride(const struct mix *mix, const struct kind_key *key, uint3
         FOR_EACH (own, &process->communicators) {
             if (own->size != key->ranks || own->ordinal != key->layout)
                 continue;
-            FOR_EACH (whole, &process->communicators)
-                if (whole->size == mix->largest && whole->ordinal == 0 &&
-                    whole->device == own->device && whole->rank / stride % own->size != own->rank)
-                    return false;
+            const struct communicator *whole =
+                nth_communicator(process, own->device, mix->largest, 0);
+            if (whole != NULL && whole->rank / stride % own->size != own->rank)
+                return false;
         }
     }
     return true;
@@ -388,18 +511,65 @@ static uint32_t find_stride(const struct mix *mix, const struct kind_key *key)
     return fitting == 1 ? found : 1;
 }
 
-static void set_strides(struct mix *mix)
+/* Whether the setup of these calls is lost, and another rank has logged as many with its setup. */
+static bool is_known_from_others(const struct kind *kind, const struct kind *all, size_t count)
 {
-    struct kind_key last = {0};
-    uint32_t stride = 0;
-    join_kinds(mix);
-    for (struct kind *kind = mix->kinds; kind < mix->kinds + mix->kind_count; kind++) {
-        if (kind->key.ranks != last.ranks || kind->key.layout != last.layout)
-            stride = find_stride(mix, &kind->key);
-        last = kind->key;
-        kind->key.layout = stride;
+    uint64_t most = 0;
+    for (size_t rank = 0; rank < kind->by_rank.count; rank++)
+        most = MAX(most, lines_of(kind, rank));
+    for (const struct kind *other = all; other < all + count; other++) {
+        struct kind_key without_setup = other->key;
+        without_setup.layout = NO_ORDINAL;
+        if (by_key(&without_setup, kind) != 0)
+            continue;
+        for (size_t rank = 0; rank < other->by_rank.count; rank++)
+            if (lines_of(other, rank) >= most && lines_of(kind, rank) == 0)
+                return true;
     }
+    return false;
+}
+
+/* Adds each rank's calls under the stride of its communicator. `*guess` is 0 until it is needed. */
+static void add_by_stride(struct mix *mix, const struct kind *kind, uint32_t *guess,
+                          struct error *err)
+{
+    FOR_EACH (process, &mix->processes) {
+        FOR_EACH (rank, &process->ranks) {
+            struct kind_key key = kind->key;
+            if (lines_of(kind, rank->number) == 0 || err->kind != ERROR_NONE)
+                continue;
+            const struct communicator *own =
+                nth_communicator(process, rank->device, key.ranks, key.layout);
+            const bool is_shown = own != NULL && own->stride != 0;
+            if (!is_shown && *guess == 0)
+                *guess = find_stride(mix, &key);
+            key.layout = is_shown ? own->stride : *guess;
+            add_calls(mix, key, rank->number, kind->by_rank.each[rank->number],
+                      kind->elements / kind->lines, err);
+        }
+    }
+}
+
+static int set_strides(struct mix *mix, struct error *err)
+{
+    uint32_t guess = 0;
+    join_by_ids(mix);
     join_kinds(mix);
+    const size_t count = mix->kind_count;
+    struct kind *logged = memcpy(xmalloc(sizeof(mix->kinds)), mix->kinds, sizeof(mix->kinds));
+    mix->kind_count = 0;
+    for (const struct kind *kind = logged; kind < logged + count; kind++) {
+        if (kind > logged &&
+            (kind->key.ranks != kind[-1].key.ranks || kind->key.layout != kind[-1].key.layout))
+            guess = 0;
+        if (!is_known_from_others(kind, logged, count))
+            add_by_stride(mix, kind, &guess, err);
+    }
+    for (size_t i = 0; i < count; i++)
+        free(logged[i].by_rank.each);
+    free(logged);
+    join_kinds(mix);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* Every rank logs the same call, and some logs may be missing, so the busiest rank counts. */
@@ -432,11 +602,15 @@ static int conclude(struct mix *mix, struct rows *rows, struct error *err)
     if (mix->calls == 0 && summary->unreadable.count > 0)
         return fail(err, ERROR_USAGE, "the logs have no call that can be read; see the line %s",
                     summary->unreadable.each[0]);
+    if (summary->files == 0)
+        return fail(err, ERROR_USAGE,
+                    "the logs have no file of text; unpack any that are compressed");
     if (mix->calls == 0)
         return fail(err, ERROR_USAGE,
                     "the logs have no calls; run the job with NCCL_DEBUG=INFO and "
                     "NCCL_DEBUG_SUBSYS=INIT,COLL");
-    set_strides(mix);
+    if (set_strides(mix, err) != 0)
+        return -1;
     for (size_t i = 0; i < mix->kind_count; i++)
         add_row(mix, &mix->kinds[i], rows);
     uint64_t unknown_calls = 0;

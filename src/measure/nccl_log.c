@@ -44,6 +44,21 @@ static bool read_keys(const char *text, const char *end, const struct key *keys,
     return true;
 }
 
+static bool read_setup(const char *text, const char *end, struct log_entry *entry)
+{
+    const struct key keys[] = {{" comm ", ' ', 16, &entry->communicator},
+                               {" rank ", ' ', 10, &entry->rank},
+                               {" nranks ", ' ', 10, &entry->ranks},
+                               {" cudaDev ", ' ', 10, &entry->device}};
+    if (memmem(text, (size_t)(end - text), SETUP_MARK, strlen(SETUP_MARK)) == NULL)
+        return false;
+    /* A communicator that was split off may have only its colour, and an old one has neither. */
+    if (!read_keys(text, end, &(struct key){" commId ", ' ', 16, &entry->id}, 1) &&
+        read_keys(text, end, &(struct key){" color ", ' ', 10, &entry->id}, 1))
+        entry->id++;
+    return read_keys(text - 1, end, keys, COUNT_OF(keys));
+}
+
 static bool read_message(const char *text, const char *end, struct log_entry *entry)
 {
     const struct key of_call[] = {{" count ", ' ', 10, &entry->count},
@@ -51,16 +66,11 @@ static bool read_message(const char *text, const char *end, struct log_entry *en
                                   {" op ", ' ', 10, &entry->reduce},
                                   {" comm ", ' ', 16, &entry->communicator},
                                   {RANKS_MARK, ']', 10, &entry->ranks}};
-    const struct key of_setup[] = {{" comm ", ' ', 16, &entry->communicator},
-                                   {" rank ", ' ', 10, &entry->rank},
-                                   {" nranks ", ' ', 10, &entry->ranks},
-                                   {" cudaDev ", ' ', 10, &entry->device}};
     size_t length = 0;
     while (isalnum((unsigned char)text[length]) || text[length] == '_')
         length++;
     if (length == 0 || length >= sizeof(entry->name) || !text_starts(text + length, CALL_MARK))
-        return memmem(text, (size_t)(end - text), SETUP_MARK, strlen(SETUP_MARK)) != NULL &&
-               read_keys(text - 1, end, of_setup, COUNT_OF(of_setup));
+        return read_setup(text, end, entry);
     memcpy(entry->name, text, length);
     /* What follows the ranks is not needed, and may be the rest of another line. */
     const char *last = memmem(text, (size_t)(end - text), RANKS_MARK, strlen(RANKS_MARK));
@@ -97,6 +107,25 @@ static bool read_origin(const char *start, const char *at, struct log_entry *ent
     const size_t length = MIN((size_t)(end - at), sizeof(entry->process) - 1);
     memcpy(entry->process, end - length, length);
     return true;
+}
+
+void nccl_log_strip_colours(char *line)
+{
+    char *to = strchrnul(line, '\033');
+    for (const char *from = to; *from != '\0';) {
+        const char *last =
+            text_starts(from, "\033[") ? from + 2 + strspn(from + 2, "0123456789;?") : from;
+        if (last > from && isalpha((unsigned char)*last))
+            from = last + 1;
+        else
+            *to++ = *from++;
+    }
+    *to = '\0';
+}
+
+bool nccl_log_is_folded(const char *line)
+{
+    return strstr(line, "x across cluster]") != NULL && strstr(line, CALL_MARK) != NULL;
 }
 
 bool nccl_log_next(struct log_line *line, struct log_entry *entry)

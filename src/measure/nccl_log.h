@@ -13,7 +13,7 @@ struct log_entry {
     bool is_glued;    /* to the torn end of another entry, which may look like a part of HOST */
     uint64_t device, communicator, ranks;
     uint64_t count, type, reduce; /* of a call, with NCCL's own codes */
-    uint64_t rank;                /* of a setup */
+    uint64_t rank, id;            /* of a setup; the id is the same on its ranks, or 0 for none */
 };
 
 /* Set `next` to a line, which may have several entries, since ranks share a file. */
@@ -21,6 +21,12 @@ struct log_line {
     const char *next;
     size_t messages; /* of NCCL so far, of any kind */
 };
+
+/* Takes out a terminal's colour codes, which may stand anywhere. */
+void nccl_log_strip_colours(char *line);
+
+/* Ray prints one line for all that differ only in their numbers. */
+bool nccl_log_is_folded(const char *line);
 
 /* Finds the next entry that is whole. */
 bool nccl_log_next(struct log_line *line, struct log_entry *entry);
