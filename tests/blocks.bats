@@ -72,9 +72,16 @@ moves_blocks() { # OPTION...
     "$UCXTOOL" report saved.json --format prometheus >metrics
     grep -q '^ucxtool_post_seconds{' metrics
     grep -q '^ucxtool_bandwidth_bytes_per_second{' metrics
-    jq '.results[0].share_of_contiguous = 0.9' saved.json | "$UCXTOOL" report - --format text >table
+    jq '.results[0].sufficient_size_bytes = 32768' saved.json | "$UCXTOOL" report - --format text >table
     grep -q 'am, requests of 16 scattered blocks' table
     grep -q 'blocks of 32 KiB reach 90%' table
-    jq '.results[0].share_of_contiguous = 0.89' saved.json | "$UCXTOOL" report - --format text >table
+    jq '.results[0].sufficient_size_bytes = null' saved.json | "$UCXTOOL" report - --format text >table
     grep -q 'no block size here reaches 90%' table
+}
+
+@test "each row names the smallest size of its mode and batch that reaches 90% of one piece" {
+    ucxtool 0 bench -n 3 -r 1 -m am,get --batch 2,64 -s 8,4K,256K
+    holds '.results | length == 12 and all(group_by([.mode, .batch])[];
+        (map(select(.share_of_contiguous >= 0.9).size_bytes) | min) as $size
+        | all(has("sufficient_size_bytes") and .sufficient_size_bytes == $size))'
 }

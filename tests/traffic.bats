@@ -20,8 +20,8 @@ is_held() { # ROWS
 @test "no mode goes faster than its rate" {
     ucxtool 0 bench "${ONCE[@]}" --rate 4096KB/s -m tag,stream,am,put,get -t bw,bibw -s 4K
     is_held 10
-    ucxtool 0 bench "${ONCE[@]}" --rate 4096KB/s -m all --batch 4 -s 1K
-    is_held 4
+    ucxtool 0 bench "${ONCE[@]}" --rate 4096KB/s -m all --batch 1,4 -s 1K
+    is_held 8
     holds 'all(.results[]; has("share_of_contiguous") | not)'
     LD_LIBRARY_PATH=$BUILD/tests/doubles ucxtool 0 bench "${ONCE[@]}" --rate 4096KB/s -m tag,get --mem cuda --staged
     is_held 2

@@ -17,6 +17,8 @@
 #include "src/measure/series.h"
 #include "src/measure/turns.h"
 
+#define SUFFICIENT_SHARE 0.9
+
 static cJSON *make_open(const struct recipient *to, const void *context)
 {
     const struct sweep *sweep = context;
@@ -207,12 +209,28 @@ static void warn_of_empty_window(const struct plan *plan, struct report *report)
                         row->window, plan->iterations);
 }
 
+/* The sizes of a mode and batch are ascending. */
+static void set_sufficient_size(struct result *row, const struct result_list *rows)
+{
+    FOR_EACH (other, rows) {
+        if (other->batch == row->batch && text_is(other->mode, row->mode) &&
+            json_round(other->share_of_contiguous) >= SUFFICIENT_SHARE) {
+            RECORD_SET(row, sufficient_size_bytes, other->size_bytes);
+            return;
+        }
+    }
+    RECORD_SET_NULL(row, sufficient_size_bytes);
+}
+
 /* Adds the rows to the report of each set, whatever has happened. */
 static void report_sets(const struct sweep *sweep)
 {
     FOR_EACH_LIVE_SET (set, sweep->coordinator) {
         const size_t on_one_core = sweep_report(sweep, set);
         const struct result_list *rows = &set->report->data.results;
+        FOR_EACH_MUTABLE (row, rows)
+            if (row->has.share_of_contiguous && row->batch > 1)
+                set_sufficient_size(row, rows);
         if (on_one_core > 0)
             report_warn(
                 set->report,

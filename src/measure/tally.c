@@ -287,7 +287,8 @@ static void describe_blocks(const struct tally *tally, const struct row *row, st
 {
     const struct sample *sum = tally->sum;
     RECORD_SET(result, post_us, latency_of_histogram(&sum->post_ticks, sum->ns_per_tick).p50);
-    if (row->blocks > 1 && tally->contiguous.count == 0)
+    if (row->blocks > 1 ? tally->contiguous.count == 0
+                        : result->has.rate_bytes_per_s || row_is_loaded(row))
         return;
     const double contiguous = row->blocks == 1
                                   ? result->bandwidth_bytes_per_s

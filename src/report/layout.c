@@ -254,15 +254,11 @@ static void add_devices_used(struct document *document, struct rows rows)
     texts_close(&names);
 }
 
-/* The sizes of a table are ascending. */
-static void add_sufficient_size(struct document *document, struct rows rows)
+static void add_sufficient_size(struct document *document, const struct result *row)
 {
-    const struct result *row = rows.each;
-    while (row < rows.each + rows.count - 1 && row->share_of_contiguous < 0.9)
-        row++;
-    if (row->share_of_contiguous >= 0.9)
+    if (row->has.sufficient_size_bytes)
         document_add(document, "blocks of %s reach 90%% of the bandwidth of one piece",
-                     units_size(row->size_bytes).text);
+                     units_size(row->sufficient_size_bytes).text);
     else
         document_add_text(document, "no block size here reaches 90% of the bandwidth of one piece");
 }
@@ -272,8 +268,8 @@ static void add_details(struct document *document, struct rows rows)
     struct texts disturbances = {0};
     double checked = 0;
     document_begin(document, BLOCK_DETAILS);
-    if (rows.each->has.share_of_contiguous && rows.each->batch > 1 && !rows.each->has.load)
-        add_sufficient_size(document, rows);
+    if (rows.each->has.share_of_contiguous && rows.each->batch > 1)
+        add_sufficient_size(document, rows.each);
     add_ways(document, rows);
     add_devices_used(document, rows);
     FOR_EACH (row, &rows) {

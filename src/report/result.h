@@ -336,6 +336,9 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(REAL, share_of_contiguous, OPTIONAL, .rule = RULE_POSITIVE, .csv = "52",                     \
       .title = "of 1 piece", .unit = UNIT_PERCENT,                                                 \
       .metric = "ucxtool_share_of_contiguous The bandwidth of blocks over that of one piece.")     \
+    F(COUNT, sufficient_size_bytes, OPTIONAL_NULLABLE,                                             \
+      "With --batch above 1: the smallest size whose `share_of_contiguous` reaches 0.9, among "    \
+      "the rows of this mode and batch, or `null` if none does.")                                  \
     F(REAL, algbw_bytes_per_s, OPTIONAL,                                                           \
       "The algorithm bandwidth and the bus bandwidth, in the row and in each repeat. "             \
       "`bandwidth_bytes_per_s` has the same value as `algbw_bytes_per_s`.",                        \
