@@ -191,7 +191,7 @@ JOB_ROWS='[.results[] | "\(.calls) \(.id | sub("/[a-z]+/[a-z]+/"; " "))"] == [
         holds "($JOB_ROWS) and (.warnings | length == 1)"
     done
     # A rank that has lost its setup may still be the busiest.
-    { sed 2d job && call 0 AllGather 1001 9 0 0xb0 2; } >edited
+    { sed 2d job; call 0 AllGather 1001 9 0 0xb0 2; } >edited
     ucxtool 0 coll --dry-run --from edited
     holds '.results[0].calls == 4'
     # The stages of a pipeline have a communicator for each pair.
