@@ -144,6 +144,20 @@ lasted() { # LEAST MOST
     holds '.suspects[0].reason == "its links with 4 others fell below half the usual speed"'
 }
 
+@test "a slump is found however few readings it leaves time for" {
+    local ring=(--pattern quick --duration 60s)
+    judges 1 'd unsteady' 'host=[ab] port=25Gb/s nominal=25Gb/s; host=d slower=10 at=6s for=23s' a,b,c,d,e -t bw --duration 60s
+    simulate 1 'host=a slower=5 at=33s for=19s' mesh --hosts a-0,a-1,b-0,c-0,c-1,c-2,d-0,d-1,d-2 "${ring[@]}"
+    holds '[.suspects[].rank] == [0, 1]'
+    simulate 1 'host=[cei] slower=10 at=3.19s for=24.55s' mesh --hosts a,b,c,d,e,f,g,h,i,j,k "${ring[@]}"
+    holds '.host_verdicts[8].verdict != "pass"'
+}
+
+@test "a rail that was slow for all its share of a soak fails, though the other is as slow by then" {
+    simulate 1 'devices=r0,r1; slower=10 at=31s' mesh --hosts a,b,c,d --per-device -t bw --duration 60s
+    holds '(.suspects | length == 4) and all(.suspects[]; .device == "r1" and (.reason | test("the whole rail gets")))'
+}
+
 @test "a slump that has passed leaves both ends of a ring's link unmeasured" {
     judges 1 'b unmeasured, c unmeasured' 'from=b slower=10 at=5s for=15s' a,b,c,d,e,f --pattern quick -t bw --duration 30s
     holds '[.suspects[] | .from, .to, .cause] == [1, 2, "unsteady"]'

@@ -13,6 +13,9 @@
 /* TCP needs this long to recover from four losses in a row, which load alone rarely causes. */
 #define LONG_STALL_NS (1400 * NS_PER_MS)
 
+/* The share of its speed that a link must lose in a slump. */
+#define SLUMP_TOLERANCE 0.5
+
 /* What the links of one rank have shown on one rail. */
 struct standing {
     double rate;       /* as in its place */

@@ -36,6 +36,13 @@ static void add_slow_rail(struct fabric *fabric, const struct rail_sample *slow,
     }
 }
 
+/* A soak has watched the rail for long. That it is level with the other now would not clear it. */
+static bool has_slumped(const struct fabric *fabric, const struct rail_sample *slow, double beside)
+{
+    return fabric_is_soak(fabric) && slow->baseline->metric != METRIC_LATENCY &&
+           slow->usual < (1 - SLUMP_TOLERANCE) * beside;
+}
+
 static bool compare_rails(struct fabric *fabric, const struct rail_sample *slow,
                           const struct rail_sample *fast, double scale, struct error *err)
 {
@@ -43,7 +50,12 @@ static bool compare_rails(struct fabric *fabric, const struct rail_sample *slow,
     const struct plan plan = baseline_plan(baseline, &fabric->plan);
     const struct rail_sample *const samples[] = {slow, fast};
     struct contest contest = contest_open(baseline, scale * fast->usual, scale, CONTEST_ROUNDS);
-    for (bool is_decided = false; !is_decided && err->kind == ERROR_NONE;) {
+    bool is_decided = has_slumped(fabric, slow, scale * fast->usual);
+    if (is_decided) {
+        contest.best = baseline_cost(baseline, slow->usual);
+        contest.beside = scale * fast->usual;
+    }
+    while (!is_decided && err->kind == ERROR_NONE) {
         struct probe probes[2] = {{0}};
         for (size_t i = 0; i < 2 && err->kind == ERROR_NONE; i++) {
             fabric->rail = samples[i]->rail;

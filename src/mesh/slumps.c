@@ -8,8 +8,8 @@
 #include "src/base/statistics.h"
 #include "src/mesh/fabric.h"
 
-#define SLUMP_TOLERANCE 0.5
 #define SPARED_TOLERANCE 0.25 /* a link that loses less has no part in a slump */
+#define LONG_READING_S 10     /* a slump drags a reading out, so one this long is proof enough */
 
 enum {
     LEAST_KEPT = 65536, /* readings, or four passes if that is more */
@@ -18,10 +18,11 @@ enum {
 
 struct speed {
     struct link *link;
-    int64_t at;      /* of its step */
-    double cost;     /* as from baseline_cost() */
-    bool is_alone;   /* a search has read it, so it may well be faster than in the pattern */
-    bool is_single;  /* its step has no other link */
+    int64_t at;     /* of its step */
+    double cost;    /* as from baseline_cost() */
+    bool is_alone;  /* a search has read it, so it may well be faster than in the pattern */
+    bool is_single; /* its step has no other link */
+    bool is_long;
     bool may_be_low; /* within a machine, speed depends on the CPUs that a reading gets */
     bool may_spare;  /* whether it shows that the network has kept its speed */
 };
@@ -68,6 +69,12 @@ static bool is_below(const struct speeds *speeds, double cost, double usual, dou
     return usual != 0 && baseline_shortfall(&scale, fabs(cost), fabs(usual)) > 1;
 }
 
+static bool is_low(const struct fabric *fabric, const struct speed *speed, double usual)
+{
+    const double tolerance = fmax(SLUMP_TOLERANCE, fabric->options->tolerance);
+    return speed->may_be_low && is_below(&fabric->speeds, speed->cost, usual, tolerance);
+}
+
 /*
  * Enough low readings in a row are a slump. It counts against their links if another link has kept
  * its speed meanwhile, and otherwise against the whole fabric.
@@ -75,8 +82,7 @@ static bool is_below(const struct speeds *speeds, double cost, double usual, dou
 static void extend_streak(struct fabric *fabric, struct streak *streak, const struct speed *speed,
                           double usual)
 {
-    const double tolerance = fmax(SLUMP_TOLERANCE, fabric->options->tolerance);
-    if (!speed->may_be_low || !is_below(&fabric->speeds, speed->cost, usual, tolerance)) {
+    if (!is_low(fabric, speed, usual)) {
         streak->count = 0;
         return;
     }
@@ -94,17 +100,23 @@ static void extend_streak(struct fabric *fabric, struct streak *streak, const st
     }
 }
 
-/* On a large mesh a link is seldom read, but each host sends and receives all the time. */
+/*
+ * A link is seldom read, but each host sends and receives all the time. In a ring it has one link
+ * each way, so both make one streak. A link to a slower host may hide a slump, and so ends none.
+ */
 static void extend_streaks(struct fabric *fabric, const struct speed *speed)
 {
     struct link *link = speed->link;
     const uint32_t ends[] = {link->from, link->to};
+    const bool is_ring = fabric->options->pattern == PATTERN_QUICK;
     extend_streak(fabric, &link->streak, speed, link->usual_cost);
-    if (speed->is_alone || fabric->options->pattern != PATTERN_PAIRS)
+    if (speed->is_alone || pattern_is_load(fabric->options->pattern))
         return;
     for (size_t end = 0; end < 2; end++)
-        if (fabric_is_partner(fabric, ends[end], ends[!end]))
-            extend_streak(fabric, &fabric->hosts[ends[end]].streaks[end], speed, link->best_cost);
+        if (fabric_is_partner(fabric, ends[end], ends[!end]) ||
+            (speed->may_spare && is_low(fabric, speed, link->best_cost)))
+            extend_streak(fabric, &fabric->hosts[ends[end]].streaks[is_ring ? 0 : end], speed,
+                          link->best_cost);
 }
 
 void slumps_find(struct fabric *fabric)
@@ -118,7 +130,8 @@ void slumps_find(struct fabric *fabric)
                 !is_below(speeds, speed->cost, speed->link->usual_cost, SPARED_TOLERANCE))
                 speeds->spared_at = speed->at;
         }
-        extend_streaks(fabric, &speeds->each[i]);
+        for (int times = speeds->each[i].is_long ? SLUMP_READINGS : 1; times > 0; times--)
+            extend_streaks(fabric, &speeds->each[i]);
     }
     free(speeds->each);
     *speeds = (struct speeds){.spared_at = speeds->spared_at};
@@ -144,6 +157,7 @@ void slumps_note(struct fabric *fabric, const struct probes *probes)
             baseline_cost(&scale, result_figure(row, scale.metric)),
             .is_alone = row->alone,
             .is_single = probes->count == 1,
+            .is_long = row->seconds >= LONG_READING_S,
             .may_be_low = reading_scope(reading) != SCOPE_LOCAL ||
                           fabric_judge(fabric, probe->link, reading).baseline != NULL,
             .may_spare = !reading->is_internal || !fabric->has_several_hosts};
