@@ -107,13 +107,16 @@ process_on() { # HOST
     cmp file n2/file
 }
 
-@test "an ssh that -e names asks no questions either" {
+@test "the ssh that -e names asks no questions either, and a script gets no options" {
     make_hosts n{1..2} bin
     printf '#!/bin/sh\necho "$1 $2 $3" >>options\nshift 3\nexec "%s" "$@"\n' "$UCXTOOL_SSH" >bin/ssh
     chmod +x bin/ssh
     seq 9 >file
-    ucxtool 0 sync -e "$PWD/bin/ssh -4" file 'n[1-2]:'
+    PATH=$PWD/bin:$PATH ucxtool 0 sync -e 'ssh -4' file 'n[1-2]:'
     [[ $(uniq options) == '-4 -o BatchMode=yes' ]]
+    printf '#!/bin/sh\necho "$1" >>firsts\nexec "%s" "$@"\n' "$UCXTOOL_SSH" >bin/ssh
+    ucxtool 0 sync -e "$PWD/bin/ssh" file 'n[1-2]:'
+    [[ $(sort firsts) == $'n1\nn2' ]]
 }
 
 @test "a host that stops answering is bypassed after the timeout" {

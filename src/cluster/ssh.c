@@ -80,12 +80,10 @@ static void make_command(char *command, const struct ssh_options *options)
     append_quoted(command, SSH_PEER_COMMAND);
 }
 
-/* Another program may not know ssh's options. */
+/* Any other program, even a script of that name elsewhere, may not know ssh's options. */
 static bool runs_ssh(const char *login)
 {
-    char program[PATH_MAX];
-    snprintf(program, sizeof(program), "%.*s", (int)strcspn(login, " \t"), login);
-    return strcmp(basename(program), "ssh") == 0;
+    return strcspn(login, " \t") == strlen("ssh") && text_starts(login, "ssh");
 }
 
 static _Noreturn void become_ssh(const struct ssh *ssh, int fd)
