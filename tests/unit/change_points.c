@@ -65,7 +65,7 @@ static const struct scenario scenarios[] = {
      .late = 0.15, 5, .least = 0.95, 0.99},
     {"30 runs, 2% noise, the last is 20% worse", 30, 0.02, .late = 0.2, 1, .least_status = 1},
     {"30 runs, 1% noise, the last is 10% worse", 30, 0.01, .late = 0.1, 1, .least_status = 1},
-    /* One run is found only if noise leaves it beyond the threshold. The next run finds the rest. */
+    /* One run is found only if noise leaves it beyond the threshold. The next finds the rest. */
     {"30 runs, 2% noise, the last is 10% worse", 30, 0.02, .late = 0.1, 1, .least_status = 0.98},
     {"30 runs, 2% noise, the last 2 are 10% worse", 30, 0.02, .late = 0.1, 2, .least_status = 0.99},
     {"30 runs, 3% noise, the last 3 are 10% worse", 30, 0.03, .late = 0.1, 3, .least_status = 0.97},
