@@ -47,8 +47,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     start_listener
     own_clock
     MEETING=127.0.0.1:$PORT start_rank 1 2 mesh --timeout 10
-    eventually has_event join "$PID"
-    eventually test -s "$LOG"
+    await_retries "$PID"
     in_a_hurry ends_with 3 "${RANK_PID[1]}"
     grep -q 'the port of a listener' rank1.err
     start_rank 0 2 mesh --timeout 20

@@ -168,7 +168,8 @@ static int ask_to_join(struct channel *channel, cJSON *join, int64_t deadline,
         answer = NULL;
     }
     if (answer == NULL)
-        return fail(err, ERROR_PEER, "it took the connection, but did not answer");
+        return fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
+                            "it took the connection, but did not answer");
     if (msg_is(answer, MSG_ERROR))
         msg_fail_as_sender(answer, err);
     else if (msg_decode(admitted, MSG_ADMITTED, answer, err) == 0)
@@ -264,10 +265,14 @@ static int try_all(struct search *search, struct error *err)
 
 static int find_leader(struct search *search, struct error *err)
 {
+    struct error failure = {0};
     for (;; search->patience = MIN(2 * search->patience, LONGEST_PATIENCE_NS)) {
-        struct error failure = {0};
-        if (try_all(search, &failure) == 0)
+        struct error latest = {0};
+        if (try_all(search, &latest) == 0)
             return 0;
+        /* A try that ran out of time says less than an earlier answer. */
+        if (latest.cause != CAUSE_TIMED_OUT || failure.kind != ERROR_PEER)
+            failure = latest;
         const int64_t next = MIN(search->deadline, clock_ns() + search->patience / 2);
         if (signals_poll(NULL, 0, is_final(search, &failure) ? 0 : next, err) < 0)
             return -1;
