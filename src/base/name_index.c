@@ -30,11 +30,6 @@ struct indexed_name name_index_get(struct name_index *index, const char *name)
     return *added;
 }
 
-bool name_index_has(const struct name_index *index, const char *name)
-{
-    return tfind(&(const struct indexed_name){.name = name}, &index->tree, by_name) != NULL;
-}
-
 void name_index_close(struct name_index *index)
 {
     tdestroy(index->tree, free);

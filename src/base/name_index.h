@@ -2,7 +2,6 @@
 #ifndef SRC_BASE_NAME_INDEX_H
 #define SRC_BASE_NAME_INDEX_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* It starts zeroed. */
@@ -19,7 +18,6 @@ struct indexed_name {
 /* The first returns NULL for a name that is new, and the second adds it. */
 const struct indexed_name *name_index_find(const struct name_index *index, const char *name);
 struct indexed_name name_index_get(struct name_index *index, const char *name);
-bool name_index_has(const struct name_index *index, const char *name);
 void name_index_close(struct name_index *index);
 
 #endif

@@ -66,7 +66,7 @@ struct host {
     bool is_outage_confirmed; /* one also held up a link to a host other than the coordinator's */
     double quickest;          /* the seconds for a largest message on its best link, or 0 */
     struct evidence evidence;
-    struct streak streaks[2]; /* in a soak, as a sender and as a receiver */
+    struct streak streaks[2]; /* in a soak, as a sender and as a receiver; a ring uses one */
 };
 
 /* How far the steps of the pattern have come on a rail. */

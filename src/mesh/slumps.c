@@ -18,11 +18,11 @@ enum {
 
 struct speed {
     struct link *link;
-    int64_t at;     /* of its step */
-    double cost;    /* as from baseline_cost() */
-    bool is_alone;  /* a search has read it, so it may well be faster than in the pattern */
-    bool is_single; /* its step has no other link */
-    bool is_long;
+    int64_t at;      /* of its step */
+    double cost;     /* as from baseline_cost() */
+    bool is_alone;   /* a search has read it, so it may well be faster than in the pattern */
+    bool is_single;  /* its step has no other link */
+    bool is_long;    /* it counts as a whole streak of readings */
     bool may_be_low; /* within a machine, speed depends on the CPUs that a reading gets */
     bool may_spare;  /* whether it shows that the network has kept its speed */
 };

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
+#include "src/base/file.h"
 #include "src/transfer/io.h"
 
 static const char blocks_label[] = "the list of what has arrived";
@@ -88,10 +89,8 @@ static void list_share(struct block_hasher *hasher, uint64_t number)
             digest_block(hasher, i < partial.blocks ? &partial : &old, begin, left.begin);
         fwrite(&digest, sizeof(digest), 1, hasher->list);
     }
-    if (partial.fd >= 0)
-        close(partial.fd);
-    if (old.fd >= 0)
-        close(old.fd);
+    fd_close(partial.fd);
+    fd_close(old.fd);
 }
 
 static int hash_blocks(const struct stripe *stripe, struct error *err)

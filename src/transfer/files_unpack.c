@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
+#include "src/base/file.h"
 #include "src/fs/commit.h"
 #include "src/fs/metadata.h"
 #include "src/fs/partial_tree.h"
@@ -94,8 +95,7 @@ static int close_after_writing(struct unpacker *unpacker, struct error *err)
 {
     const int fd = unpacker->fd;
     unpacker->in_file = false;
-    if (unpacker->old_fd >= 0)
-        close(unpacker->old_fd);
+    fd_close(unpacker->old_fd);
     unpacker->fd = unpacker->old_fd = -1;
     if (fd < 0)
         return 0;
